@@ -17,11 +17,11 @@ from livedot.evaluation import cases, metrics
 from livedot.evaluation.cases import Simulation
 from livedot.live.model import LiveModel
 from livedot.live.state import LiveState, View
-from livedot.probe import DEFAULT_PROBE, Probe
+from livedot.probe import DEFAULT_PROBE
 from livedot.volume import PROPERTIES
 
 SEED = 2027
-SURVEY_TARGET = "Dice ≥ 0.80; RMSE ≤ 0.80 /m and ≤ 1.15 /cm"
+SURVEY_TARGET = "Dice ≥ 0.86; RMSE ≤ 0.60 /m and ≤ 0.88 /cm; contrast ratio 0.95-1.05"
 
 
 def image(scan):
@@ -80,8 +80,7 @@ def drawn(count, **settings):
 
 def frequencies():
     for mhz in (50, 100, 140, 200):
-        channels = [c.model_copy(update={"frequency_mhz": mhz}) for c in DEFAULT_PROBE.channels]
-        scans, truths = drawn(30, probe=Probe(channels=channels))
+        scans, truths = drawn(30, probe=DEFAULT_PROBE.retuned(mhz / 100))
         row(f"own simulations, {mhz} MHz", [image(scan) for scan in scans], truths)
 
 

@@ -85,6 +85,13 @@ class Probe(BaseModel):
         )
         return Probe(channels=channels, refractive_index=self.refractive_index)
 
+    def retuned(self, scale: float) -> "Probe":
+        """The same probe, with every frequency multiplied by `scale`."""
+        channels = tuple(
+            c.model_copy(update={"frequency_mhz": c.frequency_mhz * scale}) for c in self.channels
+        )
+        return self.model_copy(update={"channels": channels})
+
     @property
     def sources_mm(self) -> Array:
         """[channel, xy]"""

@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from livedot.arrays import Array
+from livedot.live.layers import QUADRANTS
 from livedot.live.state import View
 from livedot.physics import bulk
 from livedot.physics.noise import DEFAULT_NOISE
@@ -22,8 +24,9 @@ from livedot.probe import Probe, place
 NODES_MM = np.array([-40.0, -30.0, *range(-24, 25, 4), 30.0, 40.0])
 """The feature map's lattice: even under the volume, and wider in the two rings around it."""
 RINGS = 2
-QUADRANTS = 4
-CONTEXT = 4
+CONTEXT = 7
+ANGLE = 2
+"""A token's last so many features give the probe's angle within its quadrant."""
 
 _USELESS_NOISE = 0.08
 """The relative noise at which a reading counts for half. Far past it, phase means nothing."""
@@ -38,6 +41,11 @@ class Inputs(NamedTuple):
     """[token, feature]"""
     view: Tensor
     """[token]: the view that each token belongs to."""
+    changes: Tensor
+    """[token, channel, (log amplitude, phase)]: the readings against the half-space fit."""
+    noise: Tensor
+    weight: Tensor
+    """[token, channel]: as `reliability` gives them."""
     context: Tensor
     """[view, CONTEXT]"""
     bulk: Tensor
@@ -58,9 +66,22 @@ class Inputs(NamedTuple):
     def to(self, device: torch.device) -> "Inputs":
         return Inputs(*(tensor.to(device) for tensor in self))
 
+    def padded(self, multiple: int) -> "Inputs":
+        """With idle tokens up to a multiple, since each new size costs bfloat16 a compilation."""
+        idle, points = -len(self.tokens) % multiple, len(self.read_start) // len(self.tokens)
+        end = len(self.read_index)
+        return self._replace(
+            tokens=functional.pad(self.tokens, (0, 0, 0, idle)),
+            view=functional.pad(self.view, (0, idle)),
+            changes=functional.pad(self.changes, (0, 0, 0, 0, 0, idle)),
+            noise=functional.pad(self.noise, (0, 0, 0, idle), value=1),
+            weight=functional.pad(self.weight, (0, 0, 0, idle)),
+            read_start=functional.pad(self.read_start, (0, idle * points), value=end),
+        )
+
 
 def feature_count(probe: Probe) -> int:
-    return 4 * len(probe.channels) + 2
+    return 4 * len(probe.channels) + ANGLE
 
 
 @lru_cache(maxsize=32)
@@ -107,6 +128,9 @@ def prepare(views: Sequence[View], probe: Probe) -> Inputs:
     apparent = np.clip(apparent, -3, 3) * weight[..., None]
     power = np.add.reduceat((apparent**2).sum(axis=(1, 2)), starts) / (2 * total.sum(axis=1))
     spread = np.sqrt(power + 0.03**2)
+    # χ² of the half-space says whether there is anything but noise to image.
+    freedom = np.maximum(2 * total.sum(axis=1) - 2, 1)
+    chi2 = np.add.reduceat((weight * np.abs(change / noise) ** 2).sum(axis=1), starts) / freedom
 
     turns = poses[:, 2] / (360 / QUADRANTS)
     quadrant = np.rint(turns)
@@ -125,6 +149,9 @@ def prepare(views: Sequence[View], probe: Probe) -> Inputs:
             np.log(fit.musp / 1.05) * 4,
             np.log(spread / 0.1) * 1.5,
             np.log(lengths / 100) * 0.7,
+            np.full(len(views), np.log(probe.frequencies_mhz.max() / 125 + 0.2) * 3),
+            np.log1p(chi2) / 2 - 2,
+            2 - 2 * np.tanh((chi2 - 1) * np.sqrt(freedom / 2) / 8),
         ]
     )
     rows, shares = _bilinear(place(touch_points(probe), poses), owner, quadrant.astype(int))
@@ -136,6 +163,7 @@ def prepare(views: Sequence[View], probe: Probe) -> Inputs:
     arrays = (
         tokens,
         owner,
+        *(np.stack([change.real, change.imag], axis=2), noise, weight),
         np.clip(context, -5, 5),
         np.column_stack([fit.mua, fit.musp]),
         spread,

@@ -13,12 +13,13 @@ import torch
 
 from livedot.arrays import Array
 from livedot.errors import ImageRefused
-from livedot.live import tiles
+from livedot.live import doubts, tiles
 from livedot.live import weights as weights_file
 from livedot.live.coverage import coverage
 from livedot.live.inputs import Inputs, prepare
+from livedot.live.misfit import misfit
 from livedot.live.state import LiveState, View
-from livedot.methods import Progress, no_progress
+from livedot.methods import WEIGHTS_VARIABLES, Progress, no_progress
 from livedot.physics import halfspace, paths
 from livedot.probe import Probe
 from livedot.scan import Scan
@@ -26,8 +27,9 @@ from livedot.volume import MAX_SPAN_MM, Volume
 
 FREQUENCY_SCALES = (0.5, 2.0)
 """The inputs have the physics taken out, so weights serve this range about their own frequency."""
-FAMILIAR = {"mua": (0.0007, 0.015), "musp": (0.3, 2.0)}
-"""Backgrounds, in 1/mm: those of the training tissues, with a margin."""
+
+_Result = tuple[Array, float]
+"""Of one window: [(mua, musp, mua_sd, musp_sd), x, y, z], and the misfit."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,15 @@ class LiveModel:
         self.device = device
         network = weights.network.to(device).requires_grad_(False)
 
-        def forward(*tensors: torch.Tensor) -> torch.Tensor:
-            images = network(Inputs(*tensors))
-            return torch.cat([images.value, images.deviation], dim=1)
+        def forward(*tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+            inputs = Inputs(*tensors)
+            maps = network.maps(inputs)
+            images = network.images(maps, inputs)
+            explained = network.explainer(maps, inputs) if network.explainer else inputs.changes
+            return torch.cat([images.value, images.deviation], dim=1), misfit(explained, inputs)
 
-        self._forward: Callable[..., torch.Tensor] = forward
+        self._forward: Callable[..., tuple[torch.Tensor, ...]] = forward
+        self._explains = network.explainer is not None
         self._batch = 16 if device.type == "cpu" else 512
         self._info = {"method": "live", "weights": weights.sha256}
 
@@ -99,18 +105,24 @@ class LiveModel:
             return ImageRefused(f"the poses span more than {MAX_SPAN_MM:g} mm")
         return _Plan(probe, axes, [view for view, _ in kept], [found for _, found in kept])
 
-    def _run(self, views: list[View], probe: Probe) -> list[Array]:
-        """For each view: [(mua, musp, mua_sd, musp_sd), x, y, z]."""
-        found: list[Array] = []
+    def _run(self, views: list[View], probe: Probe) -> list[_Result]:
+        found: list[_Result] = []
         with torch.inference_mode(), torch.jit.optimized_execution(False):
             for first in range(0, len(views), self._batch):
                 inputs = prepare(views[first : first + self._batch], probe)
-                found.extend(self._forward(*inputs.to(self.device)).cpu().numpy())
+                images, misfits = self._forward(*inputs.to(self.device))
+                found.extend(zip(images.cpu().numpy(), misfits.tolist(), strict=True))
         return found
 
-    def _volume(self, plan: _Plan, made: Iterator[Array]) -> Volume:
+    def _volume(self, plan: _Plan, made: Iterator[_Result]) -> Volume:
         shape = len(plan.axes[0]), len(plan.axes[1])
-        images = [tiles.blend(some, [next(made) for _ in some], shape) for some in plan.windows]
+        images, misfits, warned = [], [], list[str | None]()
+        for view, some in zip(plan.views, plan.windows, strict=True):
+            parts, errors = zip(*(next(made) for _ in some), strict=True)
+            images.append(tiles.blend(some, parts, shape))
+            misfits.append(np.average(errors, weights=[len(tile.view.poses) for tile in some]))
+            warned += _warnings(view, images[-1], misfits[-1])
+        explained = {"misfit": round(float(max(misfits)), 1)} if self._explains else {}
         mua, musp, mua_sd, musp_sd = np.stack(images, axis=1)
         return Volume(
             mua,
@@ -120,7 +132,7 @@ class LiveModel:
             mua_sd=mua_sd,
             musp_sd=musp_sd,
             coverage=np.stack([coverage(view, plan.probe, *plan.axes) for view in plan.views]),
-            info=self._info | _warning(plan.views, images),
+            info={**self._info, **explained, **doubts.as_info(warned)},
         )
 
 
@@ -134,21 +146,14 @@ def reconstruct(scan: Scan, progress: Progress = no_progress) -> Volume:
     return image
 
 
-def _warning(views: list[View], images: list[Array]) -> dict[str, str]:
-    for view, image in zip(views, images, strict=True):
-        for values, (name, (low, high)) in zip(image, FAMILIAR.items(), strict=False):
-            sample = np.sort(values[::4, ::4, ::2], axis=None)
-            if not low <= (background := sample[len(sample) // 4]) <= high:
-                return {
-                    "warning": f"The background's {name} at {view.wavelength_nm:g} nm is "
-                    f"{background:.2g} /mm, and the live model knows {low:g} to {high:g}. "
-                    "It may miss or misplace lesions: confirm with the fem method."
-                }
-    return {}
+def _warnings(view: View, image: Array, misfit: float) -> Iterator[str | None]:
+    sample = np.sort(image[:2, ::4, ::4, ::2].reshape(2, -1))
+    yield doubts.unfamiliar(sample[:, sample.shape[1] // 4], view.wavelength_nm)
+    yield doubts.unexplained(misfit, view.wavelength_nm)
 
 
 def _chosen(weights: str | Path | None) -> Path:
-    return Path(weights or os.environ.get("LIVEDOT_WEIGHTS") or weights_file.SHIPPED)
+    return Path(weights or os.environ.get(WEIGHTS_VARIABLES["live"]) or weights_file.SHIPPED)
 
 
 @lru_cache(maxsize=2)

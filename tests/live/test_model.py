@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -108,8 +109,7 @@ def test_wild_readings_give_a_bounded_image(seed):
 
 @pytest.mark.parametrize("frequency", [50, 140, 200])
 def test_one_set_of_weights_serves_a_range_of_frequencies(frequency):
-    channels = [c.model_copy(update={"frequency_mhz": frequency}) for c in DEFAULT_PROBE.channels]
-    volume = livedot.reconstruct(scan_of(TUMOUR, survey(), Probe(channels=channels)))
+    volume = livedot.reconstruct(scan_of(TUMOUR, survey(), DEFAULT_PROBE.retuned(frequency / 100)))
     assert metrics.dice(volume.mua[0], TUMOUR.voxels()[0]) > 0.75
     assert np.median(volume.mua) == pytest.approx(0.005, rel=0.05)
 
@@ -118,6 +118,32 @@ def test_unfamiliar_tissue_is_flagged(scan):
     assert "warning" not in livedot.reconstruct(scan).info
     volume = livedot.reconstruct(scan_of(Tissue(0.022, 0.8), survey(50)))
     assert "mua at 830 nm is 0.02" in volume.info["warning"]
+
+
+@pytest.mark.parametrize("fault", ["poses shuffled", "angles reversed", "contact lost"])
+def test_a_scan_that_no_tissue_would_give_is_flagged(scan, fault):
+    rng = np.random.default_rng(0)
+    faults = {
+        "poses shuffled": {"poses": rng.permutation(scan.poses)},
+        "angles reversed": {"poses": scan.poses * [1, 1, -1]},
+        "contact lost": {"amplitude": scan.amplitude * rng.uniform(0.6, 1, (len(scan), 1))},
+    }
+    info = livedot.reconstruct(replace(scan, **faults[fault])).info
+    assert "cannot explain the readings at 830 nm" in info["warning"]
+    assert info["misfit"] > 2 * livedot.reconstruct(scan).info["misfit"]
+
+
+def test_weights_of_the_first_format_give_the_image_that_they_always_did(monkeypatch):
+    """The file is a tiny random network that 0.1.0 wrote, and the values are 0.1.0's."""
+    monkeypatch.setenv("LIVEDOT_WEIGHTS", str(Path(__file__).with_name("format-1.safetensors")))
+    poses = survey(60)
+    readings = halfspace.readings(0.006 + 4e-5 * poses[:, 0], 1.0, DEFAULT_PROBE)
+    volume = livedot.reconstruct(Scan.from_readings(poses, 830, readings))
+    voxels = 0, [2, 12, 20], [5, 12, 3], [1, 6, 10]
+    np.testing.assert_allclose(volume.mua[voxels], [0.0093153, 0.0064553, 0.0115937], rtol=1e-3)
+    np.testing.assert_allclose(volume.musp[voxels], [1.984955, 1.135577, 1.125459], rtol=1e-3)
+    np.testing.assert_allclose(volume.mua_sd[voxels], [0.0055924, 0.0005427, 0.0063424], rtol=1e-3)
+    assert "misfit" not in volume.info
 
 
 def test_another_probe_is_refused_with_the_training_command():
