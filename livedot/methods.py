@@ -26,7 +26,15 @@ METHODS = {
     "fem": "livedot.fem.methods:fem",
     "fem-paper": "livedot.fem.methods:fem_paper",
     "hybrid": "livedot.fem.methods:hybrid",
+    "transformer": "livedot.published.methods:transformer",
+    "fdu-net": "livedot.published.methods:fdu_net",
 }
+WEIGHTS_VARIABLES = {
+    "live": "LIVEDOT_WEIGHTS",
+    "transformer": "LIVEDOT_TRANSFORMER_WEIGHTS",
+    "fdu-net": "LIVEDOT_FDU_NET_WEIGHTS",
+}
+"""For each method that is a network, the environment variable that can name its weights."""
 
 
 def no_progress(share: float, stage: str) -> None:

@@ -1,4 +1,4 @@
-"""Commands that simulate scans, train the live model and score methods."""
+"""Commands that simulate scans, train networks and score methods."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -26,6 +26,7 @@ REPORT_TOKENS = [1, 5, 10, 25, 50, 100, 150]
 class Route(StrEnum):
     SURVEY = "survey"
     SWEEP = "sweep"
+    GRID = "grid"
 
 
 @commands.command()
@@ -34,7 +35,9 @@ def simulate(
     count: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many scans.")] = 10,
     poses: Annotated[int, typer.Option(help="Poses in each scan.")] = 200,
     seed: Seed = 0,
-    path: Annotated[Route, typer.Option(help="Random poses, or sweeps by hand.")] = Route.SURVEY,
+    path: Annotated[
+        Route, typer.Option(help="Random poses, sweeps by hand, or fdu-net's grid of 144.")
+    ] = Route.SURVEY,
     anomalies: Annotated[
         int | None, typer.Option(min=0, max=10, help="In each tissue; 1 to 5 if unset.")
     ] = None,
@@ -58,21 +61,28 @@ def train(
     tissues: Annotated[int, typer.Option(min=2, help="How many tissues to simulate.")] = 3000,
     steps: Annotated[int, typer.Option(min=1, help="How many batches to learn from.")] = 5000,
     seed: Seed = 0,
+    method: Annotated[str, typer.Option(help="live, transformer or fdu-net.")] = "live",
+    start: Annotated[
+        Path | None, typer.Option(help="Live weights to go on from, in place of random ones.")
+    ] = None,
     jobs: Jobs = None,
 ) -> None:
-    """Simulate tissues and train a live model on them, on CUDA where there is one."""
+    """Simulate tissues and train a network on them, on CUDA where there is one."""
+    from livedot.methods import WEIGHTS_VARIABLES
     from livedot.training import run
 
+    recipe = run.Recipe(tissues, steps, seed, method, start)
     report = None
     with bar() as show:
         note = ""
-        for report in run.train(out, run.Recipe(tissues, steps, seed), _read(probe), jobs):
+        for report in run.train(out, recipe, _read(probe), jobs):
             show(report.stage, report.done, report.total)
             if report.note != note:
                 note = report.note
                 typer.echo(f"step {report.done}, on held-out tissues: {note}")
     if report:
-        typer.echo(f"Wrote {out / run.WEIGHTS_NAME}. Set LIVEDOT_WEIGHTS to that path to use it.")
+        written = out / recipe.weights_name
+        typer.echo(f"Wrote {written}. Set {WEIGHTS_VARIABLES[method]} to that path to use it.")
 
 
 @commands.command()

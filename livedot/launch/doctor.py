@@ -19,6 +19,7 @@ from livedot.errors import LivedotError
 from livedot.launch import data_folder, redis_server
 from livedot.launch.listener import listen
 from livedot.launch.settings import Settings
+from livedot.methods import WEIGHTS_VARIABLES
 from livedot.store import connection
 
 Verdict = Literal["ok", "warn", "FAIL"]
@@ -63,7 +64,7 @@ def _machine(_: Settings) -> Answer:
 
 
 def _variables(settings: Settings) -> Answer:
-    known = {f"LIVEDOT_{name.upper()}" for name, _ in settings} | {"LIVEDOT_WEIGHTS"}
+    known = {f"LIVEDOT_{name.upper()}" for name, _ in settings} | {*WEIGHTS_VARIABLES.values()}
     given = sorted(name for name in map(str.upper, os.environ) if name.startswith("LIVEDOT_"))
     if unknown := [name for name in given if name not in known]:
         return "warn", f"there is no setting {', '.join(unknown)}"

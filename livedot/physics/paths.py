@@ -5,12 +5,21 @@ import numpy as np
 from livedot.arrays import Array
 
 SCAN_MM = 25.0
+GRID_SIDE = 12
+GRID_STEP_MM = 4.0
 
 
 def survey(rng: np.random.Generator, count: int, half_width_mm: float = SCAN_MM) -> Array:
     """Anywhere in a square about the origin, at any angle."""
     reach = half_width_mm
     return rng.uniform([-reach, -reach, 0], [reach, reach, 360], (count, 3))
+
+
+def grid() -> Array:
+    """A square of rows along x about the origin, at angle 0."""
+    line = GRID_STEP_MM * (np.arange(GRID_SIDE) - (GRID_SIDE - 1) / 2)
+    x, y = (axis.ravel() for axis in np.meshgrid(line, line))
+    return np.column_stack([x, y, np.zeros_like(x)])
 
 
 def sweep(

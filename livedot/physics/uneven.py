@@ -70,7 +70,7 @@ class Unevenness:
         return np.exp((change.reshape(2, len(poses), -1) @ weights).sum(axis=0))
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=2048)
 def _weights(mua_step: int, musp_step: int, probe: Probe) -> tuple[Array, Array]:
     """The points [point, xy], and their weights [property, (point, depth), channel]."""
     tissue = Tissue(np.exp(mua_step * _STEP), np.exp(musp_step * _STEP / 2))

@@ -15,6 +15,8 @@ from livedot.training.corpus import SOURCES, TURNS, Corpus
 from livedot.volume import DEFAULT_X_MM, DEFAULT_Y_MM, DEFAULT_Z_MM
 
 _EVEN = np.ones((2, len(DEFAULT_X_MM), len(DEFAULT_Y_MM), len(DEFAULT_Z_MM)), dtype=np.float32)
+_TOKENS = [(1, 5), (6, 30), (30, 140), (140, SOURCES), (SOURCES, MAX_CELLS)]
+_TOKEN_SHARES = [0.04, 0.04, 0.25, 0.58, 0.09]
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,11 @@ class Example:
     drift: Array
     """[property, x, y, z]: the background's own variation, as factors."""
 
+    @property
+    def truth(self) -> Array:
+        """[property, x, y, z]"""
+        return self.background[:, None, None, None] * self.contrast * self.drift
+
 
 def plain(corpus: Corpus, tissue: int, probe: Probe, tokens: int = 200) -> Example:
     """The tissue's own path with the default noise: the same scan at every call."""
@@ -38,38 +45,67 @@ def plain(corpus: Corpus, tissue: int, probe: Probe, tokens: int = 200) -> Examp
     return Example(view, corpus.background[tissue], corpus.contrast[tissue], _EVEN)
 
 
+def tidy(
+    corpus: Corpus, tissue: int, probe: Probe, rng: np.random.Generator, tokens: int
+) -> Example:
+    """Up to so many random poses, with the default noise and no other fault."""
+    sources, turns = _path_pool(rng)
+    if corpus.swept[tissue] and rng.random() < 0.5:
+        sources, turns = sources[:SOURCES], np.zeros(SOURCES, dtype=int)
+    kept = np.flatnonzero(np.isfinite(corpus.ratios[tissue, sources, turns, 0]))[:tokens]
+    poses, readings = _clean(corpus, tissue, probe, sources[kept], turns[kept])
+    contrast = corpus.contrast[tissue]
+    if rng.random() < 0.08:
+        readings, contrast = readings / corpus.ratios[tissue, sources[kept], turns[kept]], _EVEN
+    poses, contrast = _turned(poses, contrast, probe, rng)
+    view = View(0, poses, DEFAULT_NOISE.add(readings, rng), np.ones(readings.shape))
+    return Example(view, corpus.background[tissue], contrast, _EVEN)
+
+
 def varied(corpus: Corpus, tissue: int, probe: Probe, rng: np.random.Generator) -> Example:
     """A scan as a user might make it."""
-    poses, readings = _clean(corpus, tissue, probe, *_path(corpus, tissue, rng))
+    sources, turns = _path(corpus, tissue, rng)
+    poses, readings = _clean(corpus, tissue, probe, sources, turns)
+    contrast = corpus.contrast[tissue]
+    # Short scans are often uniform, so that a lesion is drawn on evidence and not by habit.
+    if rng.random() < 0.035 + 0.6 / (1 + (len(poses) / 10) ** 2):
+        readings, contrast = readings / corpus.ratios[tissue, sources, turns], _EVEN
     counts = np.ones(readings.shape)
     if rng.random() < 0.1:
         counts *= rng.geometric(rng.uniform(0.1, 0.8), (len(poses), 1))
     noise = DEFAULT_NOISE
     if rng.random() < 0.2:
         noise = Noise(noise.relative * 2 ** rng.uniform(-1, 1.5), noise.floor * 2 ** rng.normal())
-        readings = readings * _gains(rng, readings.shape[1], rng.uniform(0, 0.03))
-        poses[:, :2] += rng.normal(0, rng.uniform(0, 1), (len(poses), 2))
+        gain_error, pose_error = np.minimum(rng.uniform(0, 1.4, 2), 1) * [0.03, 1.0]
+        readings = readings * _gains(rng, readings.shape[1], gain_error)
+        poses[:, :2] += rng.normal(0, pose_error, (len(poses), 2))
     readings = readings + (noise.add(readings, rng) - readings) / np.sqrt(counts)
     if rng.random() < 0.1:
         missing = rng.random(readings.shape) < rng.random(readings.shape[1]) ** 3 * 1.1
         missing[missing.all(axis=1)] = False
         readings[missing], counts[missing] = np.nan, 0
 
-    contrast = corpus.contrast[tissue]
+    poses, contrast = _turned(poses, contrast, probe, rng)
+    background, drift = corpus.background[tissue], _EVEN
+    if rng.random() < (0.5 if corpus.irregular[tissue] else 0.1):
+        size = rng.uniform(0.02, 0.14)
+        uneven = Unevenness.random(rng, size, size * rng.uniform(0.3, 0.7))
+        readings = readings * uneven.ratios(background[0], background[1], poses, probe)
+        drift = 1 + uneven.voxels()
+    return Example(View(0, poses, readings, counts), background, contrast, drift)
+
+
+def _turned(
+    poses: Array, contrast: Array, probe: Probe, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """By any of the square's symmetries that the probe allows."""
     mirrored_by_itself = not np.any([probe.sources_mm[:, 1], probe.detectors_mm[:, 1]])
     if mirrored_by_itself and rng.random() < 0.5:
         poses, contrast = poses * [1, -1, -1], contrast[:, :, ::-1]
     for _ in range(rng.integers(4)):
         poses = np.column_stack([-poses[:, 1], poses[:, 0], poses[:, 2] + 90])
         contrast = np.rot90(contrast, axes=(1, 2))
-
-    background, drift = corpus.background[tissue], _EVEN
-    if rng.random() < 0.17:
-        size = rng.uniform(0.02, 0.14)
-        uneven = Unevenness.random(rng, size, size * rng.uniform(0.3, 0.7))
-        readings = readings * uneven.ratios(background[0], background[1], poses, probe)
-        drift = 1 + uneven.voxels()
-    return Example(View(0, poses, readings, counts), background, contrast, drift)
+    return poses, contrast
 
 
 def _clean(
@@ -86,11 +122,16 @@ def _gains(rng: np.random.Generator, channels: int, deviation: float) -> Array:
     return np.exp(deviation * (rng.normal(size=channels) + 0.6j * rng.normal(size=channels)))
 
 
-def _path(corpus: Corpus, tissue: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The source and the turn of each token."""
+def _path_pool(rng: np.random.Generator) -> tuple[Array, Array]:
+    """Every source in random order, twice over, at two of its random angles."""
     sources = np.r_[rng.permutation(SOURCES), rng.permutation(SOURCES)]
     first = rng.integers(TURNS - 1, size=SOURCES)[sources]
-    turns = (first + (np.arange(len(sources)) >= SOURCES)) % (TURNS - 1)
+    return sources, (first + (np.arange(len(sources)) >= SOURCES)) % (TURNS - 1)
+
+
+def _path(corpus: Corpus, tissue: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The source and the turn of each token."""
+    sources, turns = _path_pool(rng)
     style = rng.random()
     if corpus.swept[tissue] and style < 0.75:
         sources, turns = sources[:SOURCES], np.zeros(SOURCES, dtype=int)
@@ -103,7 +144,6 @@ def _path(corpus: Corpus, tissue: int, rng: np.random.Generator) -> tuple[Array,
         distance = np.hypot(*(corpus.poses[tissue, sources, turns, :2] - rng.uniform(-30, 30, 2)).T)
         near = distance <= np.quantile(distance[kept], rng.uniform(0.05, 0.7))
         kept &= near | (rng.random(len(kept)) < rng.uniform(-0.15, 0.25))
-    ranges = [(1, 6), (6, 30), (30, 140), (140, SOURCES), (SOURCES, MAX_CELLS)]
-    low, high = ranges[rng.choice(len(ranges), p=[0.03, 0.05, 0.22, 0.6, 0.1])]
+    low, high = _TOKENS[rng.choice(len(_TOKENS), p=_TOKEN_SHARES)]
     count = rng.integers(low, high + 1)
     return sources[kept][:count], turns[kept][:count]

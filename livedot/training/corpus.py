@@ -2,7 +2,7 @@
 
 One source position serves every probe angle at no further solve, so each tissue holds a table of
 poses [source, turn]. Turn 0 is a path of its own, the last turn has one angle throughout, and the
-turns between are at random angles.
+turns between are at random angles. A corpus on the fixed grid has turn 0 alone.
 """
 
 from collections.abc import Iterator
@@ -23,6 +23,11 @@ from livedot.volume import FIELD_MM
 SHARD = 25
 SOURCES = 224
 TURNS = 5
+_RETUNED_EVERY = 8
+_SCALES = (0.5, 2.0, 0.7, 1.4)
+"""One shard in `_RETUNED_EVERY` has the probe's frequencies multiplied by one of these."""
+_KINDS = {random_tissue: 0.78, irregular_tissue: 0.19, strong_tissue: 0.03}
+"""Uniform tissue needs no simulation, so it is made as scans are drawn."""
 
 
 @dataclass(frozen=True)
@@ -39,20 +44,24 @@ class Corpus:
     """[tissue, source, turn, channel]: readings over the background's, NaN outside the field."""
     swept: Array
     """[tissue]: whether turn 0 is a sweep."""
+    irregular: Array
+    """[tissue]: whether the anomalies are stretched and tilted."""
+    scale: Array
+    """[tissue]: what the probe's frequencies were multiplied by."""
 
     def __len__(self) -> int:
         return len(self.background)
 
 
 def simulate(
-    folder: Path, probe: Probe, tissues: int, seed: int, jobs: int | None = None
+    folder: Path, probe: Probe, tissues: int, seed: int, on_grid: bool, jobs: int | None = None
 ) -> Iterator[int]:
     """Make the shards that `folder` lacks. Yields how many tissues it holds, as that grows."""
     shards = range(-(-tissues // SHARD))
     missing = [shard for shard in shards if not _path(folder, shard).exists()]
     held = len(shards) - len(missing)
     yield held * SHARD
-    made = parallel.each(partial(_write_shard, folder, probe, seed), missing, jobs)
+    made = parallel.each(partial(_write_shard, folder, probe, seed, on_grid), missing, jobs)
     for count, _ in enumerate(made, held + 1):
         yield count * SHARD
 
@@ -70,17 +79,38 @@ def _path(folder: Path, shard: int) -> Path:
     return folder / f"{shard:05d}.npz"
 
 
-def _write_shard(folder: Path, probe: Probe, seed: int, shard: int) -> None:
+def _write_shard(folder: Path, probe: Probe, seed: int, on_grid: bool, shard: int) -> None:
     rng = np.random.default_rng([seed, shard])
-    rows = [_tissue_row(rng, probe) for _ in range(SHARD)]
+    turn, place_in_turn = divmod(shard + 1, _RETUNED_EVERY)
+    scale = 1.0 if place_in_turn or on_grid else _SCALES[turn % len(_SCALES)]
+    draw = _on_grid if on_grid else _by_hand
+    rows = [_row(*draw(rng, probe), probe, scale) for _ in range(SHARD)]
     columns = zip(fields(Corpus), zip(*rows, strict=True), strict=True)
     arrays = {item.name: np.stack(column) for item, column in columns}
     with replacing(_path(folder, shard)) as file:
         np.savez_compressed(file, allow_pickle=False, **arrays)
 
 
-def _tissue_row(rng: np.random.Generator, probe: Probe) -> tuple[Array, ...]:
-    tissue = _any_tissue(rng)
+def _row(
+    tissue: Tissue, poses: Array, swept: bool, irregular: bool, probe: Probe, scale: float
+) -> tuple[Array, ...]:
+    inside = np.abs(poses[..., :2]).max(axis=-1) <= FIELD_MM
+    ratios = np.full((*inside.shape, len(probe.channels)), np.nan, dtype=np.complex64)
+    ratios[inside] = slab.ratios(tissue, poses[inside], probe.retuned(scale))
+    background = np.array([tissue.mua, tissue.musp], dtype=np.float32)
+    contrast = tissue.voxels() / background[:, None, None, None]
+    labels = map(np.array, (swept, irregular, scale))
+    return background, contrast.astype(np.float16), poses.astype("f4"), ratios, *labels
+
+
+def _on_grid(rng: np.random.Generator, probe: Probe) -> tuple[Tissue, Array, bool, bool]:
+    return random_tissue(rng, int(rng.integers(6))), paths.grid()[:, None], False, False
+
+
+def _by_hand(rng: np.random.Generator, probe: Probe) -> tuple[Tissue, Array, bool, bool]:
+    kind = rng.choice(len(_KINDS), p=list(_KINDS.values()))
+    draw = list(_KINDS)[kind]
+    tissue = draw(rng)
     half_width = paths.SCAN_MM if rng.random() < 0.75 else FIELD_MM
     swept = rng.random() < 0.22
     if swept:
@@ -89,22 +119,7 @@ def _tissue_row(rng: np.random.Generator, probe: Probe) -> tuple[Array, ...]:
         path[:, :2] = path[:, :2] @ [[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]]
     else:
         path = paths.survey(rng, SOURCES, half_width)
-    poses = _turn_about_source(rng, path, probe, half_width)
-    inside = np.abs(poses[..., :2]).max(axis=-1) <= FIELD_MM
-    ratios = np.full((SOURCES, TURNS, len(probe.channels)), np.nan, dtype=np.complex64)
-    ratios[inside] = slab.ratios(tissue, poses[inside], probe)
-    background = np.array([tissue.mua, tissue.musp], dtype=np.float32)
-    contrast = tissue.voxels() / background[:, None, None, None]
-    return background, contrast.astype(np.float16), poses.astype("f4"), ratios, np.array(swept)
-
-
-def _any_tissue(rng: np.random.Generator) -> Tissue:
-    kind = rng.random()
-    if kind < 0.04:
-        return random_tissue(rng, anomalies=0)
-    if kind < 0.07:
-        return strong_tissue(rng)
-    return irregular_tissue(rng) if kind < 0.25 else random_tissue(rng)
+    return tissue, _turn_about_source(rng, path, probe, half_width), swept, draw is irregular_tissue
 
 
 def _turn_about_source(

@@ -56,6 +56,15 @@ def test_a_job_goes_from_rest_to_its_result_and_can_be_checked(http, client, pla
     assert http.get(f"/reconstructions/{job_id}").status_code == 404
 
 
+def test_the_papers_networks_run_as_jobs(client, plain_scan):
+    scan = plain_scan(24)
+    scan_id = upload(client, scan)
+    volume = client.job_volume(client.reconstruct(scan_id, "transformer"))
+    np.testing.assert_allclose(volume.mua, livedot.reconstruct(scan, "transformer").mua, rtol=1e-3)
+    with pytest.raises(JobFailed, match="fdu-net reads only a grid of 12 × 12"):
+        client.wait_for_job(client.reconstruct(scan_id, "fdu-net"))
+
+
 def test_what_cannot_be_run_is_refused_or_fails_with_its_reason(http, client, plain_scan):
     scan_id = client.create_scan()
     path = f"/scans/{scan_id}/reconstructions"

@@ -110,5 +110,5 @@ export function createJobs(state, signal) {
     start.disabled = !scan.last_seq;
     check.disabled = !scan.last_seq || refused;
   });
-  return card("Confirm with physics", h(".group.fill.writes", {}, method, start, check), list);
+  return card("Confirm or compare", h(".group.fill.writes", {}, method, start, check), list);
 }
