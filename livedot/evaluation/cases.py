@@ -35,7 +35,7 @@ class Simulation:
 
     poses: int = 200
     seed: int = 0
-    path: Literal["survey", "sweep"] = "survey"
+    path: Literal["survey", "sweep", "grid"] = "survey"
     anomalies: int | None = None
     """From 1 to 5 at random, unless it is given."""
     wavelength_nm: float = 830.0
@@ -51,8 +51,11 @@ class Simulation:
         # The last word keeps these tissues apart from a training corpus of the same seed.
         rng = np.random.default_rng([self.seed, number, 2])
         tissue = random_tissue(rng, self.anomalies)
-        poses = (paths.survey if self.path == "survey" else paths.sweep)(rng, self.poses)
-        parts = np.array_split(poses, -(-self.poses // _POSES_AT_ONCE))
+        if self.path == "grid":
+            poses = paths.grid()
+        else:
+            poses = (paths.survey if self.path == "survey" else paths.sweep)(rng, self.poses)
+        parts = np.array_split(poses, -(-len(poses) // _POSES_AT_ONCE))
         clean = np.vstack([slab.readings(tissue, part, self.probe) for part in parts])
         readings = DEFAULT_NOISE.add(clean, rng)
         return Scan.from_readings(poses, self.wavelength_nm, readings, self.probe), tissue

@@ -4,10 +4,12 @@ import csv
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
+from livedot.arrays import Array
 from livedot.evaluation.metrics import RMSE_UNITS
 from livedot.evaluation.study import Result, mean_and_sd, select
 from livedot.files.atomic import replacing
@@ -15,10 +17,11 @@ from livedot.volume import PROPERTIES
 
 _METRICS = {"rmse": "RMSE", "dice": "Dice", "contrast_ratio": "contrast ratio"}
 _DEPTH_BIN_MM = 4
+_FEM = ("fem", "fem-paper")
 
 
 def tables(results: Sequence[Result]) -> str:
-    """Markdown: the paper's Table 3 and, where some tissue is uniform, its Table 2."""
+    """Markdown: the first paper's Tables 3 and 2, and the second's comparison, as they apply."""
     methods = dict.fromkeys(result.method for result in results)
     anomalous, uniform = [], []
     for method in methods:
@@ -39,13 +42,14 @@ def tables(results: Sequence[Result]) -> str:
     parts = [
         _table("Whole scans with an anomaly, as mean ± sd", header, anomalous),
         _table("Uniform tissue", ["method", "property", "tokens", "images", "RMSE", "%"], uniform),
+        _against_fem(results),
     ]
     return "\n".join(filter(None, parts))
 
 
 def write(results: Sequence[Result], folder: Path) -> Path:
     """Write report.md, its two plots and results.csv. Returns the report's path."""
-    counted = [result for result in results if result.dice is not None]
+    counted = [r for r in results if r.depth_mm is not None]
     whole = [result for result in counted if result.first_tokens is None]
     longest = max(result.tokens for result in results)
     text = (
@@ -64,6 +68,39 @@ def write(results: Sequence[Result], folder: Path) -> Path:
         with replacing(folder / name) as file:
             file.write(content)
     return folder / "report.md"
+
+
+def _against_fem(results: Sequence[Result]) -> str:
+    """The second paper's comparison: each other method against each FEM, scan by scan."""
+    methods, rows = dict.fromkeys(result.method for result in results), []
+    for method, fem, name in product(methods, methods, PROPERTIES):
+        ours, theirs = (
+            [r for r in select(results, which, name, None) if r.dice is not None]
+            for which in (method, fem)
+        )
+        if method in _FEM or fem not in _FEM or not ours:
+            continue
+        rmse, dice, contrast, seconds = (
+            np.array([[getattr(r, figure) for r in side] for side in (ours, theirs)])
+            for figure in (*_METRICS, "seconds")
+        )
+        rows.append(
+            [
+                *(method, fem, name, len(ours)),
+                f"{rmse[0].mean() / rmse[1].mean() - 1:+.0%}",
+                f"{np.mean(rmse[0] < rmse[1]):.0%}",
+                *map(_difference, (dice, contrast)),
+                f"{np.median(seconds[1] / seconds[0]):.3g}×",
+            ]
+        )
+    header = ["method", "against", "property", "scans", "RMSE", "scans with less"]
+    title = "Against the FEM on the same scans, with differences as mean ± standard error"
+    return _table(title, [*header, "Dice", "contrast ratio", "speed"], rows)
+
+
+def _difference(pairs: Array) -> str:
+    each = pairs[0] - pairs[1]
+    return f"{each.mean():+.3f} ± {each.std() / np.sqrt(len(each)):.3f}"
 
 
 def _cell(results: Sequence[Result], figure: str, factor: float = 1) -> str:
@@ -89,14 +126,16 @@ def _depth_bin(result: Result) -> float:
 def _plot(results: Sequence[Result], place: Callable[[Result], float], label: str) -> bytes:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(11, 6), layout="constrained")
-    grid = figure.subplots(len(PROPERTIES), len(_METRICS), sharex=True)
+    shown = _METRICS | {"crosstalk": "crosstalk"}
+    figure = Figure(figsize=(14, 6), layout="constrained")
+    grid = figure.subplots(len(PROPERTIES), len(shown), sharex=True)
     for name, row in zip(PROPERTIES, grid, strict=True):
-        for (metric, title), axes in zip(_METRICS.items(), row, strict=True):
+        for (metric, title), axes in zip(shown.items(), row, strict=True):
             for method in dict.fromkeys(result.method for result in results):
                 groups: dict[float, list[Result]] = {}
                 for result in results:
-                    if (result.method, result.name) == (method, name):
+                    applies = (result.dice is None) == (metric == "crosstalk")
+                    if applies and (result.method, result.name) == (method, name):
                         groups.setdefault(place(result), []).append(result)
                 at = sorted(groups)
                 mean, sd, n = np.reshape([mean_and_sd(groups[x], metric) for x in at], (-1, 3)).T

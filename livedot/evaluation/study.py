@@ -33,7 +33,7 @@ class Result:
     dice: float | None = None
     contrast_ratio: float | None = None
     depth_mm: float | None = None
-    """Of the true anomaly's centre."""
+    """Of the true anomaly's centre or, with `crosstalk`, of the other property's."""
     uniform_error: float | None = None
     """RMSE over the true value, where neither property has an anomaly."""
     crosstalk: float | None = None
@@ -46,7 +46,10 @@ def run(
     first_tokens: Sequence[int] = (),
     probe: Probe | None = None,
 ) -> Iterator[list[Result]]:
-    """For each scan, the results of the whole scan and of its first tokens."""
+    """For each scan, the results of the whole scan and of its first tokens.
+
+    A method that needs the whole path, as `fdu-net` does, has none for the first tokens.
+    """
     for scan_path, truth_path in files:
         scan, truth = read_scan(scan_path, probe), cases.read_truth(truth_path)
         if len(scan.wavelengths_nm) > 1:
@@ -58,7 +61,9 @@ def run(
                 try:
                     volume = reconstruct(part, method)
                 except ImageRefused as refusal:
-                    raise ImageRefused(f"{scan_path}, {len(part)} tokens: {refusal}") from None
+                    if first:
+                        continue
+                    raise ImageRefused(f"{scan_path}: {refusal}") from None
                 seconds, found = time.perf_counter() - start, _on_default(volume, scan_path)
                 about = (scan_path.stem, method, first, len(part))
                 results += [
@@ -99,12 +104,16 @@ def _figures(found: Array, true: Array, other: Array, name: str) -> dict[str, An
     score = metrics.score(found, true)
     figures = {"rmse": score.rmse * metrics.RMSE_UNITS[name][0]}
     if metrics.has_anomaly(true):
-        depth = np.average(DEFAULT_Z_MM, weights=metrics.anomaly(true).sum(axis=(0, 1)))
         return figures | {
             "dice": score.dice,
             "contrast_ratio": score.contrast_ratio,
-            "depth_mm": float(depth),
+            "depth_mm": _depth(true),
         }
     if metrics.has_anomaly(other):
-        return figures | {"crosstalk": metrics.crosstalk(found, true, other)}
+        crosstalk = metrics.crosstalk(found, true, other)
+        return figures | {"crosstalk": crosstalk, "depth_mm": _depth(other)}
     return figures | {"uniform_error": score.rmse / float(true.mean())}
+
+
+def _depth(true: Array) -> float:
+    return float(np.average(DEFAULT_Z_MM, weights=metrics.anomaly(true).sum(axis=(0, 1))))

@@ -8,6 +8,7 @@ import livedot
 from livedot.cli import app
 from livedot.errors import InputError
 from livedot.evaluation import cases, metrics
+from livedot.methods import METHODS
 
 
 def command(*words):
@@ -59,6 +60,23 @@ def test_evaluate_prints_the_scores_and_writes_a_report(tmp_path):
     for plot in ("tokens.png", "depth.png"):
         assert plot in (tmp_path / "report/report.md").read_text()
         assert (tmp_path / "report" / plot).read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_network_is_compared_with_the_fem_on_the_same_grid_scans(tmp_path, monkeypatch):
+    simulate(tmp_path, 2, "--path", "grid", "--anomalies", 2)
+    # The FEM is slow, and has its own tests.
+    monkeypatch.setitem(METHODS, "fem", METHODS["live"])
+    options = ("--method", "fdu-net", "--method", "fem", "--tokens", 5, "--out", tmp_path / "r")
+    printed = command("evaluate", tmp_path, *options).stdout
+    with (tmp_path / "r/results.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["dice"] and row["name"] == "mua"]
+    assert {row["tokens"] for row in rows if row["method"] == "fdu-net"} == {"144"}
+    ours, theirs = (
+        np.mean([float(r["rmse"]) for r in rows if (r["method"], r["tokens"]) == (method, "144")])
+        for method in ("fdu-net", "fem")
+    )
+    (line,) = (line for line in printed.splitlines() if "| fem     | mua " in line[5:])
+    assert f"{ours / theirs - 1:+.0%}" in line
 
 
 def test_uniform_tissue_gets_its_own_table(tmp_path):

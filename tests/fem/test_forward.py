@@ -17,6 +17,7 @@ from livedot.physics import halfspace, paths, slab
 from livedot.physics.bulk import wrap
 from livedot.physics.diffusion import boundary_factor, diffusion_coefficient, modulation
 from livedot.physics.tissue import Anomaly, Tissue
+from livedot.physics.uneven import Unevenness
 from livedot.probe import DEFAULT_PROBE, place
 
 MEDIUM = np.array([0.01, 1.0])
@@ -144,6 +145,22 @@ def test_an_inclusion_in_the_slab_matches_the_lattice_simulator():
     )
     theirs = np.log(slab.ratios(tissue, poses)).ravel()
     assert np.linalg.norm(ours - theirs) < 0.05 * np.linalg.norm(theirs)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_first_order_term_of_an_uneven_background_matches_the_slab(seed):
+    rng = np.random.default_rng(seed)
+    poses, waves = paths.survey(rng, 12, 12), Unevenness.random(rng, 0.1, 0.05)
+    rays, background = default_rays(poses), np.array([0.005, 1.0])
+    mesh = Slab.under(rays)
+    x, y, z = ((line[1:] + line[:-1]) / 2 for line in mesh.lines)
+    xy = np.stack(np.meshgrid(x, y, indexing="ij"), axis=-1).reshape(-1, 2)
+    bricks = background[:, None] * (1 + waves.at(xy, z).reshape(2, -1))
+    exact = wrap(
+        mesh.model(rays, background).log_readings(bricks, background) - rays.exact(background)
+    )
+    first_order = np.log(waves.ratios(*background, poses, DEFAULT_PROBE)).ravel()
+    assert np.linalg.norm(first_order - exact) < 0.12 * np.linalg.norm(exact)
 
 
 def test_a_sweep_is_interpolated_as_well_as_it_is_solved_and_has_true_slopes():
