@@ -1,12 +1,13 @@
 """The two networks' weights, with the probe that they serve and how they were made."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from livedot.live import tensor_file
 from livedot.live.model import best_device
@@ -26,10 +27,10 @@ class Weights:
 
 
 def write(
-    path: Path, method: str, network: nn.Module, probe: Probe, recipe: dict[str, Any]
+    path: Path, method: str, state: Mapping[str, Tensor], probe: Probe, recipe: dict[str, Any]
 ) -> None:
     about = {"probe": probe.model_dump(), "recipe": recipe}
-    tensor_file.write(path, _format(method), network.state_dict(), about)
+    tensor_file.write(path, _format(method), state, about)
 
 
 def chosen(method: str) -> Weights:

@@ -95,12 +95,16 @@ def varied(corpus: Corpus, tissue: int, probe: Probe, rng: np.random.Generator) 
     return Example(View(0, poses, readings, counts), background, contrast, drift)
 
 
+def is_own_mirror_image(probe: Probe) -> bool:
+    """Whether every optode lies on the probe's x axis."""
+    return not np.any([probe.sources_mm[:, 1], probe.detectors_mm[:, 1]])
+
+
 def _turned(
     poses: Array, contrast: Array, probe: Probe, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """By any of the square's symmetries that the probe allows."""
-    mirrored_by_itself = not np.any([probe.sources_mm[:, 1], probe.detectors_mm[:, 1]])
-    if mirrored_by_itself and rng.random() < 0.5:
+    if is_own_mirror_image(probe) and rng.random() < 0.5:
         poses, contrast = poses * [1, -1, -1], contrast[:, :, ::-1]
     for _ in range(rng.integers(4)):
         poses = np.column_stack([-poses[:, 1], poses[:, 0], poses[:, 2] + 90])

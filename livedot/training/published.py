@@ -13,6 +13,7 @@ from torch.nn import functional
 from livedot.arrays import Array
 from livedot.physics import halfspace
 from livedot.physics.noise import DEFAULT_NOISE
+from livedot.physics.paths import GRID_SIDE
 from livedot.probe import Probe
 from livedot.published import transformer, weights
 from livedot.published.fdu_net import FduNet
@@ -26,6 +27,7 @@ from livedot.training.optimiser import Optimiser
 BATCH = 32
 REGION_WEIGHT = 3.0
 """In FDU-net's loss, of a voxel in an anomaly of either property against any other."""
+_LEAST_VARIANCE = 0.1
 _LENGTHS = (0, 16, 64, 128, 192, transformer.MAX_TOKENS)
 """The scans of a batch lie between two of these, so that little of it is masked."""
 
@@ -103,7 +105,7 @@ class TransformerCourse:
         return self._model(*inputs).cpu().numpy(), true.cpu().numpy()
 
     def write(self, path: Path, recipe: dict[str, Any]) -> None:
-        weights.write(path, "transformer", self._model, self._probe, recipe)
+        weights.write(path, "transformer", self._model.state_dict(), self._probe, recipe)
 
 
 class FduNetCourse:
@@ -119,7 +121,12 @@ class FduNetCourse:
         self._model = FduNet(len(probe.channels)).to(device)
         self.network: nn.Module = self._model
         some = np.arange(self._held_out, len(data))[:2000]
-        self._model.fd.z_score.fit(self._scans(some, np.random.default_rng(0))[1].flatten(1)[None])
+        inputs = self._scans(some, np.random.default_rng(0))[1].flatten(1)
+        self._model.fd.z_score.fit(inputs)
+        # The dense layer learns in whitened coordinates, which are folded into its stored weights.
+        variances, axes = torch.linalg.eigh(self._model.fd.z_score(inputs).T.cov(correction=0))
+        self._whitening = axes * (variances + _LEAST_VARIANCE).rsqrt() @ axes.T
+        self._model.fd.dense.register_forward_pre_hook(lambda _, given: given[0] @ self._whitening)
         self.stages: Sequence[Stage] = [
             Stage("fd-net", 0.6, BATCH, Optimiser(self._model.fd.parameters()), self._first),
             Stage("u-net", 0.4, BATCH, Optimiser(self._model.u.parameters()), self._second),
@@ -144,7 +151,13 @@ class FduNetCourse:
         return (square * torch.where(region, REGION_WEIGHT, 1)).mean()
 
     def _draw(self, rng: np.random.Generator) -> tuple[Tensor, ...]:
-        return self._scans(rng.integers(self._held_out, len(self._data), BATCH), rng)
+        true, measured, region = self._scans(
+            rng.integers(self._held_out, len(self._data), BATCH), rng
+        )
+        if batches.is_own_mirror_image(self._probe) and rng.random() < 0.5:
+            rows = measured.unflatten(1, (GRID_SIDE, GRID_SIDE))
+            return true.flip(3), rows.flip(1).flatten(1, 2), region.flip(3)
+        return true, measured, region
 
     def _scans(self, tissues: Array, rng: np.random.Generator) -> tuple[Tensor, ...]:
         """Truths, measurements with fresh noise, and the joined masks of both properties."""
@@ -159,4 +172,5 @@ class FduNetCourse:
         return self._model(measured).cpu().numpy(), true.cpu().numpy()
 
     def write(self, path: Path, recipe: dict[str, Any]) -> None:
-        weights.write(path, "fdu-net", self._model, self._probe, recipe)
+        folded = {"fd.dense.weight": self._model.fd.dense.weight @ self._whitening}
+        weights.write(path, "fdu-net", self._model.state_dict() | folded, self._probe, recipe)
