@@ -58,8 +58,8 @@ def simulate(
 def train(
     out: Folder,
     probe: ProbeFile = None,
-    tissues: Annotated[int, typer.Option(min=2, help="How many tissues to simulate.")] = 3000,
-    steps: Annotated[int, typer.Option(min=1, help="How many batches to learn from.")] = 5000,
+    tissues: Annotated[int, typer.Option(min=2, help="How many tissues to simulate.")] = 2000,
+    steps: Annotated[int, typer.Option(min=1, help="How many batches to learn from.")] = 2400,
     seed: Seed = 0,
     method: Annotated[str, typer.Option(help="live, transformer or fdu-net.")] = "live",
     start: Annotated[
