@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 QUADRANTS = 4
 
@@ -54,6 +55,11 @@ class Refinement(nn.Module):
         self.register_buffer("matrix", (1 - offsets.abs()).clamp(min=0), persistent=False)
 
     def forward(self, maps: Tensor) -> Tensor:
+        # Torch's own interpolation is quicker forward, but its gradient is slow.
+        if not torch.is_grad_enabled():
+            planes, size = maps.permute(0, 3, 1, 2), (self.sides[1],) * 2
+            planes = functional.interpolate(planes, size, mode="bilinear", align_corners=True)
+            return planes.permute(0, 2, 3, 1)
         along_y = (self.matrix @ maps).flatten(2)
         return (self.matrix @ along_y).unflatten(2, (self.sides[1], -1))
 

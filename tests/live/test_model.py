@@ -3,11 +3,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import livedot
 from livedot.errors import ImageRefused, InputError
 from livedot.evaluation import metrics
 from livedot.evaluation.cases import Simulation
+from livedot.live import weights
+from livedot.live.inputs import prepare
 from livedot.live.model import LiveModel
 from livedot.live.state import LiveState
 from livedot.physics import halfspace, paths, slab
@@ -156,3 +159,11 @@ def test_a_file_that_is_not_weights_is_refused(tmp_path):
     (tmp_path / "weights").write_bytes(b"not weights")
     with pytest.raises(InputError, match="does not hold live weights"):
         LiveModel.load(tmp_path / "weights")
+
+
+def test_training_and_imaging_run_the_same_network(scan):
+    network = weights.read(weights.SHIPPED).network
+    inputs = prepare(LiveState.of_checked(scan).views(), DEFAULT_PROBE)
+    with torch.no_grad():
+        imaged = network(inputs).value
+    torch.testing.assert_close(network(inputs).value, imaged, rtol=1e-3, atol=0)

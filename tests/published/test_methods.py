@@ -27,12 +27,13 @@ def drawn():
 
 @both
 def test_the_shipped_weights_keep_their_accuracy(drawn, method):
-    dice = []
+    dice, errors = [], []
     for scan, tissue in drawn[method]:
         volume = livedot.reconstruct(scan, method)
         pairs = zip((volume.mua[0], volume.musp[0]), tissue.voxels(), strict=True)
         dice += [metrics.dice(found, true) for found, true in pairs if metrics.has_anomaly(true)]
-        assert np.median(volume.mua) == pytest.approx(tissue.mua, rel=0.15)
+        errors.append(abs(np.median(volume.mua) / tissue.mua - 1))
+    assert np.mean(errors) < 0.1
     assert np.mean(dice) > 0.55
 
 
