@@ -36,7 +36,7 @@ from livedot.store import rows
 
 Step = tuple[str, Callable[[], object]]
 
-FEM_METHODS = ("fem", "fem-paper", "hybrid")
+JOB_METHODS = ("fem", "fem-paper", "hybrid", "transformer")
 EXPORTS = ("nii.gz", "csv", "png")
 QUICK_S = 0.5
 
@@ -51,7 +51,7 @@ def library(x: Inputs, *_: object) -> Iterator[Step]:
     yield "calibrate", lambda: livedot.Calibration.from_block(x.block, 0.005, 1.0)
     yield "check readings", lambda: livedot.check(x.scan)
     yield "bulk fits", lambda: livedot.fit_tokens(x.scan)
-    for method in ("live", *FEM_METHODS):
+    for method in ("live", *JOB_METHODS):
         yield f"image: {method}", partial(livedot.reconstruct, x.scan, method)
     yield "check a volume", lambda: check(x.image, x.scan)
     yield "next pose", lambda: scan_next(x.scan.poses, x.scan.probe, x.image)
@@ -129,7 +129,7 @@ def rest(x: Inputs, _: Rig, client: Client) -> Iterator[Step]:
     yield "bulk fits", get("bulk")
     # Asking for the image at a token makes the worker start afresh.
     yield "image: live", get("volume", last_seq=len(x.scan) - 1)
-    for method in FEM_METHODS:
+    for method in JOB_METHODS:
         yield f"image: {method}", partial(image, method)
     yield "check a volume", lambda: client.wait_for_job(client.check_volume(x.id))
     yield "next pose", get("next-pose")
