@@ -13,7 +13,7 @@ import torch
 
 from livedot.arrays import Array
 from livedot.errors import ImageRefused
-from livedot.live import doubts, tiles
+from livedot.live import doubts, evidence, tiles
 from livedot.live import weights as weights_file
 from livedot.live.coverage import coverage
 from livedot.live.inputs import Inputs, prepare
@@ -27,6 +27,9 @@ from livedot.volume import MAX_SPAN_MM, Volume
 
 FREQUENCY_SCALES = (0.5, 2.0)
 """The inputs have the physics taken out, so weights serve this range about their own frequency."""
+_NARROWING = 0.25
+"""The network's errors have heavy tails, so its deviations are too wide for most voxels. Less this
+share in covered tissue, 1.645 of them hold about 90% of the truth in held-out training scans."""
 
 _Result = tuple[Array, float]
 """Of one window: [(mua, musp, mua_sd, musp_sd), x, y, z], and the misfit."""
@@ -109,9 +112,11 @@ class LiveModel:
         found: list[_Result] = []
         with torch.inference_mode(), torch.jit.optimized_execution(False):
             for first in range(0, len(views), self._batch):
-                inputs = prepare(views[first : first + self._batch], probe)
+                batch = views[first : first + self._batch]
+                inputs = prepare(batch, probe)
                 images, misfits = self._forward(*inputs.to(self.device))
-                found.extend(zip(images.cpu().numpy(), misfits.tolist(), strict=True))
+                sober = map(evidence.tempered, images.cpu().numpy(), _shares(batch, inputs, probe))
+                found.extend(zip(sober, misfits.tolist(), strict=True))
         return found
 
     def _volume(self, plan: _Plan, made: Iterator[_Result]) -> Volume:
@@ -124,14 +129,16 @@ class LiveModel:
             warned += _warnings(view, images[-1], misfits[-1])
         explained = {"misfit": round(float(max(misfits)), 1)} if self._explains else {}
         mua, musp, mua_sd, musp_sd = np.stack(images, axis=1)
+        seen = np.stack([coverage(view, plan.probe, *plan.axes) for view in plan.views])
+        kept = 1 - _NARROWING * seen
         return Volume(
             mua,
             musp,
             np.array([view.wavelength_nm for view in plan.views]),
             *plan.axes,
-            mua_sd=mua_sd,
-            musp_sd=musp_sd,
-            coverage=np.stack([coverage(view, plan.probe, *plan.axes) for view in plan.views]),
+            mua_sd=mua_sd * kept,
+            musp_sd=musp_sd * kept,
+            coverage=seen,
             info={**self._info, **explained, **doubts.as_info(warned)},
         )
 
@@ -144,6 +151,14 @@ def reconstruct(scan: Scan, progress: Progress = no_progress) -> Volume:
         raise image
     progress(1.0, "imaged")
     return image
+
+
+def _shares(views: list[View], inputs: Inputs, probe: Probe) -> Iterator[float]:
+    scaled, weight = inputs.changes.numpy() / inputs.noise.numpy()[..., None], inputs.weight.numpy()
+    end = 0
+    for view in views:
+        rows = slice(end, end := end + len(view.poses))
+        yield evidence.shown(scaled[rows], weight[rows], view.poses, probe)
 
 
 def _warnings(view: View, image: Array, misfit: float) -> Iterator[str | None]:

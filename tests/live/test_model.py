@@ -9,7 +9,7 @@ import livedot
 from livedot.errors import ImageRefused, InputError
 from livedot.evaluation import metrics
 from livedot.evaluation.cases import Simulation
-from livedot.live import weights
+from livedot.live import evidence, weights
 from livedot.live.inputs import prepare
 from livedot.live.model import LiveModel
 from livedot.live.state import LiveState
@@ -60,6 +60,21 @@ def test_uniform_tissue_looks_uniform(tokens):
     for image, true in ((volume.mua, 0.006), (volume.musp, 0.9)):
         assert np.median(image) == pytest.approx(true, rel=0.03 if tokens == 200 else 0.08)
         assert image.max() < 1.25 * np.median(image) or tokens < 200
+
+
+def test_noise_is_never_drawn_as_a_lesion():
+    for scan, _ in map(Simulation(seed=9, anomalies=0).draw, range(60)):
+        volume = livedot.reconstruct(scan)
+        assert all(image.max() < 1.25 * np.median(image) for image in (volume.mua, volume.musp))
+
+
+def test_a_quiet_instrument_keeps_a_lesion_that_the_default_noise_would_hide():
+    faint = Tissue(0.005, 1.0, (Anomaly("ellipsoid", (0, 0, 24), (6, 6, 6), 1.5),))
+    scaled = np.log(slab.ratios(faint, survey())).view(float).reshape(200, 3, 2)
+    scaled = 0.2 * (scaled - scaled.mean(axis=0)) / scaled.std()
+    noise, weight = np.random.default_rng(0).normal(size=scaled.shape), np.ones((200, 3))
+    assert evidence.shown(scaled + 0.05 * noise, weight, survey(), DEFAULT_PROBE) == 1
+    assert evidence.shown(noise, weight, survey(), DEFAULT_PROBE) == 0.25
 
 
 def test_order_and_wavelength_change_nothing(scan):
@@ -145,7 +160,6 @@ def test_weights_of_the_first_format_give_the_image_that_they_always_did(monkeyp
     voxels = 0, [2, 12, 20], [5, 12, 3], [1, 6, 10]
     np.testing.assert_allclose(volume.mua[voxels], [0.0093153, 0.0064553, 0.0115937], rtol=1e-3)
     np.testing.assert_allclose(volume.musp[voxels], [1.984955, 1.135577, 1.125459], rtol=1e-3)
-    np.testing.assert_allclose(volume.mua_sd[voxels], [0.0055924, 0.0005427, 0.0063424], rtol=1e-3)
     assert "misfit" not in volume.info
 
 

@@ -1,0 +1,49 @@
+"""Holding back contrast where the readings show nothing but noise.
+
+Nearly every training tissue has a lesion, so the network reads a faint, deep one into the noise of
+a few uniform tissues in a hundred.
+"""
+
+import numpy as np
+
+from livedot.arrays import Array
+from livedot.probe import Probe, place
+
+_DEVIATIONS = 2.5, 5.0
+"""From no evidence to enough, in standard deviations of what noise alone gives."""
+_LEAST_SHOWN = 0.25
+_CELL_MM = 12.0
+
+
+def shown(scaled: Array, weight: Array, poses: Array, probe: Probe) -> float:
+    """The share of an image's contrast that the readings support.
+
+    `scaled` is [token, channel, 2]: their changes from uniform tissue, over the default noise.
+    """
+    freedom = max(2 * weight.sum() - 2, 1)
+    size = ((weight[..., None] * scaled**2).sum() - freedom) / np.sqrt(2 * freedom)
+    if size < _DEVIATIONS[1]:
+        # A quiet instrument can see a lesion that is smaller than the default noise.
+        size = max(size, _coherence(scaled * weight[..., None], poses, probe))
+    return float(np.interp(size, _DEVIATIONS, [_LEAST_SHOWN, 1]))
+
+
+def tempered(image: Array, share: float) -> Array:
+    """[(mua, musp, mua_sd, musp_sd), x, y, z], with the rest of its contrast moved to its doubt."""
+    if share == 1:
+        return image
+    values, deviations = image[:2], image[2:]
+    held_back = (1 - share) * (values - np.median(values, axis=(1, 2, 3), keepdims=True))
+    return np.concatenate([values - held_back, np.hypot(deviations, held_back)])
+
+
+def _coherence(scaled: Array, poses: Array, probe: Probe) -> float:
+    """The sum of products of neighbouring readings, over its deviation if they were unrelated."""
+    cells = np.floor(place((probe.sources_mm + probe.detectors_mm) / 2, poses) / _CELL_MM)
+    keys = (cells @ [1, 1000] * len(probe.channels) + np.arange(len(probe.channels))).ravel()
+    cell = np.unique(keys, return_inverse=True)[1]
+    sums, squares, fourths = (
+        np.stack([np.bincount(cell, part.ravel() ** power) for part in np.moveaxis(scaled, 2, 0)])
+        for power in (1, 2, 4)
+    )
+    return float((sums**2 - squares).sum() / np.sqrt(2 * abs((squares**2 - fourths).sum()) + 1e-9))
