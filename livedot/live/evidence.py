@@ -12,7 +12,8 @@ from livedot.probe import Probe, place
 _DEVIATIONS = 2.5, 5.0
 """From no evidence to enough, in standard deviations of what noise alone gives."""
 _LEAST_SHOWN = 0.25
-_CELL_MM = 12.0
+_REACH_MM = 8.0
+_NODES_MM = np.arange(-55, 56, 5, dtype=np.float32)
 
 
 def shown(scaled: Array, weight: Array, poses: Array, probe: Probe) -> float:
@@ -39,11 +40,15 @@ def tempered(image: Array, share: float) -> Array:
 
 def _coherence(scaled: Array, poses: Array, probe: Probe) -> float:
     """The sum of products of neighbouring readings, over its deviation if they were unrelated."""
-    cells = np.floor(place((probe.sources_mm + probe.detectors_mm) / 2, poses) / _CELL_MM)
-    keys = (cells @ [1, 1000] * len(probe.channels) + np.arange(len(probe.channels))).ravel()
-    cell = np.unique(keys, return_inverse=True)[1]
-    sums, squares, fourths = (
-        np.stack([np.bincount(cell, part.ravel() ** power) for part in np.moveaxis(scaled, 2, 0)])
-        for power in (1, 2, 4)
-    )
-    return float((sums**2 - squares).sum() / np.sqrt(2 * abs((squares**2 - fourths).sum()) + 1e-9))
+    middles = place((probe.sources_mm + probe.detectors_mm) / 2, poses).T.astype(np.float32)
+    # Overlapping bumps on a lattice weigh each pair by a Gaussian of its distance, in linear time.
+    offsets = (middles[..., None] - _NODES_MM) / _REACH_MM
+    bumps, values = np.exp(-np.minimum(offsets**2, 20)), scaled.T.astype(np.float32)
+
+    def pairs(power: int) -> float:
+        along = bumps**power
+        x, y = along / np.sqrt(np.einsum("...n,...n", along, along))[..., None]
+        gathered = (x * values[..., None] ** power).swapaxes(2, 3) @ y
+        return float((gathered**2).sum() - (values ** (2 * power)).sum())
+
+    return pairs(1) / float(np.sqrt(2 * abs(pairs(2)) + 1e-2))
