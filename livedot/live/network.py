@@ -88,9 +88,7 @@ class Exchange(nn.Module):
             read = exchange.read(self.offer(fine), inputs, self.message)
             seen = torch.cat([tokens, read.view(-1, self.split[1])], dim=1)
         steering = self.steer(context).index_select(0, inputs.view)
-        update, messages = self.answer(functional.silu(self.think(seen) + steering)).split(
-            self.split, dim=1
-        )
+        update, messages = self.answer(_active(self.think(seen), steering)).split(self.split, dim=1)
         written = exchange.write(messages, inputs, self.message)
         return tokens + update, fine + self.accept(written.view(*fine.shape[:3], -1) * share)
 
@@ -117,7 +115,7 @@ class Smoothing(nn.Module):
         # The context is squashed, or it would feed back on itself without bound.
         context = context + torch.tanh(self.pool(hidden.mean(dim=(1, 2))))
         guide = self.refine(self.up(hidden))
-        return fine + self.mix(functional.silu(self.fine(fine) + guide)), coarse, context
+        return fine + self.mix(_active(self.fine(fine), guide)), coarse, context
 
 
 class Explainer(nn.Module):
@@ -137,7 +135,7 @@ class Explainer(nn.Module):
         """As `inputs.changes`."""
         read = exchange.read(self.offer(maps.fine), inputs, self.message).view(-1, self.heard)
         hidden = self.think(torch.cat([read, inputs.tokens[:, -ANGLE:]], dim=1))
-        hidden = functional.silu(hidden + self.steer(maps.context).index_select(0, inputs.view))
+        hidden = _active(hidden, self.steer(maps.context).index_select(0, inputs.view))
         changes = self.out_changes(hidden) * inputs.spread.index_select(0, inputs.view)[:, None]
         return changes.unflatten(1, (-1, 2))
 
@@ -186,7 +184,7 @@ class Network(nn.Module):
         hidden = self.head_fine(fine[:, core, core])
         hidden = hidden + self.coarse_to_fine(self.head_coarse(coarse[:, half, half]))
         # Interpolating before the last nonlinearity lets an edge fall between the map's nodes.
-        hidden = functional.relu(self.fine_to_voxels(hidden))
+        hidden = self.fine_to_voxels(hidden).relu_()
         logit, level = _planes(self.out_image(hidden)).chunk(2, dim=1)
         logit = 3 * logit - 2
         inside = torch.sigmoid(logit)
@@ -201,6 +199,11 @@ class Network(nn.Module):
         doubt = (inside * (1 - inside) * excess**2).detach()
         deviation = background.detach() * torch.sqrt(rest + doubt)
         return Images(background * (1 + inside * excess), deviation, logit)
+
+
+def _active(values: Tensor, added: Tensor) -> Tensor:
+    """SiLU of the sum. It overwrites `values`, since fresh memory costs more than the sums."""
+    return functional.silu(values.add_(added), inplace=not torch.is_grad_enabled())
 
 
 def _planes(maps: Tensor) -> Tensor:
