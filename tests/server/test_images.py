@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from websockets.exceptions import ConnectionClosed
@@ -103,3 +105,12 @@ def test_a_refused_token_never_reaches_a_frame(http, client, stored, plain_scan,
     after = client.volume(scan_id)
     assert after.info["last_seq"] == 10
     np.testing.assert_allclose(after.mua, before.mua, rtol=1e-4)
+
+
+def test_a_frame_says_when_the_model_cannot_explain_the_scan(client, stored, plain_scan):
+    scan = plain_scan(150)
+    shuffled = replace(scan, poses=np.random.default_rng(0).permutation(scan.poses))
+    sound, faulty = (client.volume(stored(s)).info for s in (scan, shuffled))
+    assert "warning" not in sound
+    assert "cannot explain" in faulty["warning"]
+    assert "cannot explain" in next(client.frames(faulty["scan_id"])).volume().info["warning"]
